@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cache, partial
 from typing import Generic, TypeVar
 
@@ -51,6 +51,21 @@ def map_in_order(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     for item in items:
         yield from queue.add(partial(work, item))
     yield from queue.results()
+
+
+def ahead(items: Iterable[T]) -> Generator[T, None, None]:
+    """`items`, each made on another thread while the one before it is being used."""
+    with ThreadPoolExecutor(1, "outfall-ahead") as thread:
+        yield from ahead_on(thread, items)
+
+
+def ahead_on(threads: Executor, items: Iterable[T]) -> Iterator[T]:
+    """As `ahead`, for a caller that waits for the threads even if it leaves the items unread."""
+    iterator = iter(items)
+    coming = threads.submit(next, iterator, None)
+    while (item := coming.result()) is not None:
+        coming = threads.submit(next, iterator, None)
+        yield item
 
 
 class ColumnWork(Generic[R]):

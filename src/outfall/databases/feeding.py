@@ -1,24 +1,8 @@
-"""Keeps batches flowing to a driver, and from it."""
-
-from collections.abc import Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+"""The sizes of batches that go to a driver, and come from it."""
 
 from outfall.datasets.dataset import BATCH_ROWS, Dataset, sliced
 
-T = TypeVar("T")
-
 _BATCH_BYTES = 16 << 20
-
-
-def ahead(items: Iterable[T]) -> Generator[T, None, None]:
-    """`items`, each made on another thread while the one before it is being used."""
-    iterator = iter(items)
-    with ThreadPoolExecutor(1, "outfall-encode") as pool:
-        coming = pool.submit(next, iterator, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, iterator, None)
-            yield item
 
 
 def in_batches(rows: Dataset, size: int | None) -> Dataset:

@@ -21,6 +21,7 @@ from outfall.datasets.pruning import either
 from outfall.engines.graph import Graph
 from outfall.engines.steps import LoadNode, RowNode, StepNode
 from outfall.errors import Error
+from outfall.threads import ahead_on
 
 # Each streamed step has a thread, and a few batches in memory.
 _LONGEST_STREAM = 3
@@ -72,10 +73,7 @@ class Streams(ThreadPoolExecutor):
             rows = 0
             try:
                 with node.site.at():
-                    source = grouped(result.read_stored(), QUERY_ROWS)
-                    coming = self.submit(next, source, None)
-                    while (group := coming.result()) is not None:
-                        coming = self.submit(next, source, None)
+                    for group in ahead_on(self, grouped(result.read_stored(), QUERY_ROWS)):
                         rows += sum(map(len, group))
                         yield from group
             except Error as error:

@@ -13,10 +13,10 @@ from outfall.columns.text import to_text
 from outfall.connectors.bigquery import types
 from outfall.connectors.bigquery.session import PATIENCE, BigQuerySession
 from outfall.databases.catalog import TableName
-from outfall.databases.feeding import ahead
 from outfall.databases.parquet_parts import parquet_parts
 from outfall.datasets.dataset import Dataset
 from outfall.errors import MisfitError
+from outfall.threads import ahead
 
 # Each part is a job, which takes seconds however small it is.
 _PART_BYTES = 2**30

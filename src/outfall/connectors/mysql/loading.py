@@ -13,8 +13,8 @@ from outfall.columns.text import to_text
 from outfall.connectors.mysql.session import MySQLSession
 from outfall.databases.catalog import Table
 from outfall.databases.delimited import to_lines
-from outfall.databases.feeding import ahead
 from outfall.datasets.dataset import Dataset
+from outfall.threads import ahead
 
 # Under the smallest `max_allowed_packet` that servers come with.
 _STATEMENT_BYTES = 1 << 20

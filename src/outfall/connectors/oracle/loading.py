@@ -17,8 +17,8 @@ from outfall.connectors.oracle.session import OracleSession
 from outfall.connectors.oracle.types import ON_THE_CLOCK, RAW_BYTES, VARCHAR_BYTES
 from outfall.databases.catalog import Table
 from outfall.databases.database import DatabaseError
-from outfall.databases.feeding import ahead
 from outfall.datasets.dataset import Dataset
+from outfall.threads import ahead
 
 # Python's names for Oracle's character sets. Into any other, only ASCII is sent.
 _UNICODE = ("AL32UTF8", "UTF8")

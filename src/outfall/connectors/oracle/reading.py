@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from outfall.connectors.oracle.session import OracleSession
 from outfall.connectors.oracle.types import NUMBER_DIGITS, TEXT_FORMATS, OracleColumn, column_of
-from outfall.databases.feeding import ahead
 from outfall.databases.retyping import narrowest_decimal, retyped
 from outfall.datasets.dataset import Dataset
 from outfall.datasets.workspace import Workspace
+from outfall.threads import ahead
 
 _ROWS, _ROWS_WITH_LOBS = 10_000, 100
 _INT64_DIGITS = 19

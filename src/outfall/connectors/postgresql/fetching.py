@@ -12,8 +12,9 @@ from psycopg.pq.abc import PGconn
 
 from outfall.connectors.postgresql.binary import HEADER, TRAILER
 from outfall.connectors.postgresql.session import PostgreSQLSession
-from outfall.databases.feeding import ahead, next_batch_size
+from outfall.databases.feeding import next_batch_size
 from outfall.databases.wire import Fields, RowBlock, block_bytes
+from outfall.threads import ahead
 
 _LENGTH_BYTES = 4
 # A row begins with its number of fields. In a record, each field also begins with its type.

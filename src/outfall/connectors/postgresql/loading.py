@@ -17,8 +17,8 @@ from outfall.connectors.postgresql import binary
 from outfall.connectors.postgresql.session import PostgreSQLSession
 from outfall.connectors.postgresql.types import PostgresColumn
 from outfall.databases.catalog import Table, TableName
-from outfall.databases.feeding import ahead
 from outfall.datasets.dataset import Dataset
+from outfall.threads import ahead
 
 _MESSAGE_BYTES = 256 * 1024
 

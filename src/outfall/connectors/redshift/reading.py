@@ -10,11 +10,12 @@ from outfall.columns.arrays import joined
 from outfall.columns.column import Column
 from outfall.connectors.redshift.session import RedshiftSession
 from outfall.connectors.redshift.types import column_of
-from outfall.databases.feeding import ahead, next_batch_size
+from outfall.databases.feeding import next_batch_size
 from outfall.databases.retyping import narrowest_decimal, retyped
 from outfall.datasets.dataset import Dataset
 from outfall.datasets.incoming import check_distinct
 from outfall.datasets.workspace import Workspace
+from outfall.threads import ahead
 
 
 def result_columns(session: RedshiftSession, query: str) -> list[Column]:

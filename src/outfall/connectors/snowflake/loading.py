@@ -12,9 +12,9 @@ from outfall.columns.column import Column
 from outfall.connectors.snowflake import types
 from outfall.connectors.snowflake.session import SnowflakeSession
 from outfall.databases.database import DatabaseError
-from outfall.databases.feeding import ahead
 from outfall.databases.parquet_parts import parquet_parts
 from outfall.datasets.dataset import Dataset
+from outfall.threads import ahead
 
 # A warehouse loads its files side by side. The connector holds each in memory, to encrypt it.
 _PART_BYTES = 32 * 2**20

@@ -14,11 +14,11 @@ from outfall.connectors.sqlite.session import SQLiteSession
 from outfall.connectors.sqlite.types import FIXED, column_of, stored
 from outfall.databases.catalog import Reference, Table, TableName, references_from
 from outfall.databases.database import DatabaseError
-from outfall.databases.feeding import ahead
 from outfall.datasets.dataset import Dataset
 from outfall.datasets.definition import ColumnDefinition
 from outfall.datasets.incoming import check_distinct
 from outfall.datasets.workspace import Workspace
+from outfall.threads import ahead
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 

@@ -16,13 +16,13 @@ from outfall.columns.documents import unwrapped
 from outfall.columns.reading import PLAIN, Reading
 from outfall.columns.text import to_text
 from outfall.columns.types import NESTED, kind_of
-from outfall.databases.feeding import ahead
 from outfall.datasets import duck
 from outfall.datasets.dataset import BATCH_ROWS, Batches, Dataset, with_starts
 from outfall.datasets.key_tables import comparable
 from outfall.datasets.picking import masked
 from outfall.datasets.workspace import Workspace
 from outfall.destinations.delivery import Delivery
+from outfall.threads import ahead
 from outfall.write.filesets.endings import Endings
 from outfall.write.filesets.examples import Examples
 from outfall.write.filesets.row_changes import (

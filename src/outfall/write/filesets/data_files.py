@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from outfall.columns.column import Column
 from outfall.columns.matching import find_name, listed
-from outfall.databases.feeding import ahead
 from outfall.datasets.dataset import Batches, Dataset
 from outfall.datasets.fitting import conformed, conforming
 from outfall.datasets.workspace import Opener
 from outfall.destinations.delivery import Delivery
 from outfall.destinations.protocol import Counts
 from outfall.errors import TargetError
+from outfall.threads import ahead
 from outfall.write.filesets.executor import FileSet, Inserted, Partition
 from outfall.write.filesets.row_changes import (
     BatchCursor,
