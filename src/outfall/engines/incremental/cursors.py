@@ -65,6 +65,11 @@ class Cursor:
         if self.kind == "text":
             self._see_through_infinity()
 
+    @property
+    def compares_as(self) -> tuple[str, bool]:
+        """Its kind, and whether it has a zone. Values compare only if both are alike."""
+        return self.kind, bool(getattr(self.type, "tz", None))
+
     def check_order(self, floor: str | None, floor_kind: str) -> None:
         """Refuse values that cannot be compared with each other, or with an earlier run's."""
         is_ordered = bool(self.kind) and self.type != pa.float32()

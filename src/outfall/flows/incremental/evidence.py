@@ -34,7 +34,7 @@ def witness_of(rows: Dataset, load: LoadNode, engine: Engine) -> Witness | None:
         return None
     if value is None:
         return None
-    return Witness(cursor.name, cursor.kind, _has_zone(cursor), value, cursor.count_equal(value))
+    return Witness(cursor.name, *cursor.compares_as, value, cursor.count_equal(value))
 
 
 def target_has(witness: Witness, target: Address, load: LoadNode, engine: Engine) -> bool | None:
@@ -68,8 +68,7 @@ def target_lacks(rows: Dataset, target: Address, load: LoadNode, engine: Engine)
     try:
         new = _cursor(rows, column, load, engine)
         old = _cursor(_rows_of(target, engine), column, load, engine)
-        compares = (new.kind, _has_zone(new)) == (old.kind, _has_zone(old))
-        return compares and not new.shares_a_value_with(old)
+        return new.compares_as == old.compares_as and not new.shares_a_value_with(old)
     except Error:
         return False
 
@@ -97,7 +96,7 @@ def _rows_from(witness: Witness, target: Address, engine: Engine) -> Dataset:
 
 def _with_value(rows: Dataset, witness: Witness, load: LoadNode, engine: Engine) -> Dataset | None:
     cursor = _cursor(rows, witness.column, load, engine)
-    if (cursor.kind, _has_zone(cursor)) != (witness.kind, witness.has_zone):
+    if cursor.compares_as != (witness.kind, witness.has_zone):
         return None
     return cursor.keep(rows, f"{cursor.sql} = $floor", witness.value)
 
@@ -114,7 +113,3 @@ def _rows_of(target: Address, engine: Engine, since: tuple[str, Any] | None = No
 def _cursor(rows: Dataset, column: str, load: LoadNode, engine: Engine) -> Cursor:
     site = load.site
     return Cursor(rows, column, engine.session(site.scope), engine.workspace, site.place())
-
-
-def _has_zone(cursor: Cursor) -> bool:
-    return bool(getattr(cursor.type, "tz", None))

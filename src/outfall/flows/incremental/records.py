@@ -14,7 +14,7 @@ class Witness(NamedTuple):
     """Rows that were published last. While the target has them, it has not been set back."""
 
     column: str
-    # Values compare only with those of the same kind, and alike in having a zone.
+    # As in `Cursor.compares_as`.
     kind: str
     has_zone: bool
     value: str
