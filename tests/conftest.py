@@ -73,7 +73,7 @@ class Run:
 @pytest.fixture
 def cli(monkeypatch):
     """`cli("publish", "a.csv", "b.parquet", stdin=b"")` runs the command in this process."""
-    from outfall.cli import main
+    from outfall.cli.app import main
 
     def stream(content=b""):
         return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", write_through=True)

@@ -171,7 +171,7 @@ def _serve(pipe):
 
 
 def _run(command, step):
-    from outfall.cli import main
+    from outfall.cli.app import main
 
     os.chdir(command.folder)
     os.environ.clear()

@@ -60,7 +60,7 @@ def _keep_what_every_command_builds():
 
 def _plan_a_job():
     """Its source is missing, so it ends once its project, targets and options have been read."""
-    from outfall.cli import main
+    from outfall.cli.app import main
 
     targets = ["a.csv", "a/", "a.sqlite::a", "a.duckdb::a", "shop::a", "lake::a.a"]
     project = """{

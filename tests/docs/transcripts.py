@@ -7,7 +7,7 @@ import shlex
 import subprocess
 from contextlib import redirect_stderr, redirect_stdout
 
-from outfall.cli import main
+from outfall.cli.app import main
 
 # The manual leaves these lines out. Targets are prepared side by side, so their order varies.
 _PROGRESS = re.compile(r"^(Job \S+ started|\S+: (ready|published))\n", re.MULTILINE)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 PROGRAM = """
 import sys
-from outfall.cli import main
+from outfall.cli.app import main
 
 assert main(["run", "sales.yaml"]) == 0
 loaded = [name for name in sys.modules if name.startswith("outfall.scheduling")]

@@ -1,5 +1,6 @@
 """Connectors' declarations, and the entry points through which they are found."""
 
+import os
 import subprocess
 import sys
 
@@ -171,3 +172,17 @@ def test_the_command_line_lists_connectors_and_their_options(install, cli):
     assert "let the rows settle" in options and "pre_sql" in options and "delimiter" not in options
     assert "outfall connectors file" in cli("connectors", "s3").stdout
     assert cli("connectors", "acne").code == 2
+
+
+def test_a_file_that_a_plugin_leaves_open_is_written_as_the_program_ends(tmp_path, install):
+    install()
+    log = tmp_path / "acme.log"
+    with (tmp_path / "site" / "outfall_acme.py").open("a") as module:
+        module.write(
+            f"\nimport sys\nsys.acme_log = open({str(log)!r}, 'w')\nsys.acme_log.write('hi')\n"
+        )
+    command = [sys.executable, "-m", "outfall", "publish", "a.csv", "acme://localhost/shop::a"]
+    found = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    run = subprocess.run(command, env=found, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 2 and "Acme can be read, but not written" in run.stderr
+    assert log.read_text() == "hi"

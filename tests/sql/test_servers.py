@@ -74,7 +74,7 @@ def test_odd_passwords_and_missing_rights(db, cli, password):
 @pytest.mark.parametrize(("scheme", "driver"), [("postgresql", "psycopg"), ("mysql", "pymysql")])
 def test_missing_driver(scheme, driver):
     script = (
-        f"import sys; sys.modules['{driver}'] = None; from outfall.cli import main;"
+        f"import sys; sys.modules['{driver}'] = None; from outfall.cli.app import main;"
         f"sys.argv[1:] = ['publish', 'a.csv', '{scheme}://127.0.0.1/shop::t']; sys.exit(main())"
     )
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -16,7 +16,7 @@ import pytest
 def test_missing_driver_names_its_extra(scheme, driver, tmp_path):
     (tmp_path / "rows.csv").write_text("id\n1\n")
     script = (
-        f"import sys; sys.modules[{driver!r}] = None; from outfall.cli import main;"
+        f"import sys; sys.modules[{driver!r}] = None; from outfall.cli.app import main;"
         f"sys.exit(main(['publish', 'rows.csv', '{scheme}://127.0.0.1/shop::orders']))"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -1,5 +1,6 @@
 """The `outfall` program's own process, tuned for a short run. A library must not do this."""
 
+import atexit
 import gc
 import io
 import os
@@ -8,11 +9,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from outfall.cli.app import main
-from outfall.cli.output import discard
-
 # Start-up makes about this many objects and no garbage, so collecting then is wasted.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_REUSED_BYTES = 16 << 20
 # The key of a step that is Python, of one that names another flow, or of a plan.
 _MAY_RUN_PYTHON = re.compile(rb"(python|flow|tasks)['\"]?\s*:")
 
@@ -24,19 +23,25 @@ class _WithoutPandas:
 
 
 def run() -> int:
+    codes: list[int] = []
     if _is_job_without_users_code(sys.argv[1:]):
+        # Registered first, so that it runs last.
+        atexit.register(_leave_at_once, codes)
         _start_lean()
+    from outfall.cli.app import main
+    from outfall.cli.output import discard
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not fail a job that has published.
         sys.stdout.reconfigure(errors="backslashreplace")
-    code = main()
+    codes.append(main())
     try:
         print(end="", file=sys.stderr, flush=True)
     except OSError:
         discard(sys.stderr)
     # The interpreter then skips its last garbage collection.
     gc.freeze()
-    return code
+    return codes[0]
 
 
 def _is_job_without_users_code(arguments: list[str]) -> bool:
@@ -52,6 +57,8 @@ def _is_job_without_users_code(arguments: list[str]) -> bool:
 
 def _start_lean() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Once it has freed a block this large, glibc keeps such memory for the next batch.
+    bytes(_REUSED_BYTES)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Pydantic would list every installed package to find its plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
@@ -63,3 +70,13 @@ def _start_lean() -> None:
         pa.array([0])
     finally:
         sys.meta_path.remove(finder)
+
+
+def _leave_at_once(codes: list[int]) -> None:
+    """Unloading every module is wasted time, unless another package's has a file to close."""
+    from outfall.spec.registry import has_loaded_plugins
+
+    if codes and not has_loaded_plugins():
+        with suppress(OSError):
+            print(end="", flush=True)
+            os._exit(codes[0])

@@ -32,6 +32,11 @@ def installed() -> tuple[Connector, ...]:
     return _installed(tuple(sys.path))
 
 
+def has_loaded_plugins() -> bool:
+    """Whether this process may have run another package's connector."""
+    return _installed.cache_info().currsize > 0
+
+
 @cache
 def _installed(search_path: tuple[str, ...]) -> tuple[Connector, ...]:
     found = {connector.name: connector for connector in built_in()}
