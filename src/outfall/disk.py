@@ -64,9 +64,7 @@ class EagerFile(io.FileIO):
             hasattr(os, "posix_fadvise")
             and (end := self.tell()) - self._started > _WRITE_BACK_BYTES
         ):
-            # Linux begins to write such pages, and does not wait for them.
-            os.posix_fadvise(
-                self.fileno(), self._started, end - self._started, os.POSIX_FADV_DONTNEED
-            )
+            # Linux begins to write the new pages without waiting, and reuses those it has written.
+            os.posix_fadvise(self.fileno(), 0, end, os.POSIX_FADV_DONTNEED)
             self._started = end
         return written

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pytest
 
 from outfall import threads
-from outfall.columns import parsing
-from outfall.columns.inference.guesses import COMMA, POINT, Float, Number
+from outfall.columns import arrays, calendar_text, parsing
+from outfall.columns.inference.guesses import COMMA, POINT, Float, Moment, Number
 from outfall.columns.reading import Reading
 from outfall.columns.text import to_text
+from outfall.columns.types import UNIT_DIGITS
 from outfall.errors import SourceError
 from outfall.formats import compression
 from outfall.formats.csv import blocks
@@ -89,3 +90,41 @@ def test_a_late_row_changes_a_type_on_threads_too(late, monkeypatch):
     monkeypatch.setattr(blocks, "_BLOCK_BYTES", (600, 600))
     assert outcome(content) == in_one_batch
     assert in_one_batch[0].types[0] != pa.int64()
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+@pytest.mark.parametrize("year", [999, 1000, 1700, 1969, 2024, 9999])
+def test_many_timestamps_are_written_as_a_few_are(unit, zone, year):
+    chance, second = np.random.default_rng(year), 10 ** UNIT_DIGITS[unit]
+    year = min(max(year, 1678), 2260) if unit == "ns" else year
+    start = int(np.datetime64(f"{year:04}-01-01", "s").astype(np.int64)) * second
+    counts = start + chance.integers(0, 365 * 86_400 * second, 6000)
+    # Some are whole seconds, and others end in one zero or more.
+    counts -= counts % 10 ** chance.integers(0, UNIT_DIGITS[unit] + 1, 6000)
+    values = pa.array(counts, pa.timestamp(unit, zone), mask=chance.random(6000) < 0.1)[3:]
+    is_quick = calendar_text.from_tables(values) is not None
+    assert is_quick == (unit != "s" and year > 999)
+    in_parts = [to_text(values[first : first + 1000]) for first in range(0, len(values), 1000)]
+    assert to_text(values).equals(pa.concat_arrays(in_parts))
+
+
+@pytest.mark.parametrize("rows", [[0], [4999], [0, 1, 4999], [17, 2000]])
+def test_a_patch_of_few_rows_leaves_the_others(rows):
+    plain = [None if row % 7 == 3 else str(row) for row in range(-5, 5000)]
+    marked = pa.array([row in rows or (None if row % 2 else False) for row in range(5000)])
+    patched = arrays.patch(
+        pa.array(plain)[5:], marked, lambda _: pa.array([f"<{row}>" for row in rows])
+    )
+    assert patched.to_pylist() == [
+        f"<{row}>" if row in rows else text for row, text in enumerate(plain[5:])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("year", "is_near"), [("1677", False), ("1678", True), ("2261", True), ("2262", False)]
+)
+def test_nanoseconds_in_a_late_batch_need_every_year_within_their_reach(year, is_near):
+    guess = Moment(Reading(pa.date32()))
+    assert guess.takes(pa.array(["x", "2020-01-01 10:00", f"{year}-01-01", "2020-01-01"])[1:])
+    assert guess.takes(pa.array(["2020-01-01 10:00:00.123456789"])) == is_near

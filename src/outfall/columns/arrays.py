@@ -14,6 +14,9 @@ from outfall.columns.types import plain_type
 
 Numbers = npt.NDArray[Any]
 
+# Copying this many values one by one takes longer than cutting an array once.
+_ROWS_PER_SPLICE = 1000
+
 
 def keep(values: pa.Array, wanted: pa.Array) -> pa.Array:
     """`values`, with NULL wherever `wanted` is false."""
@@ -30,7 +33,17 @@ def patch(values: pa.Array, where: pa.Array, fix: Callable[[pa.Array], pa.Array]
     if isinstance(values, pa.ExtensionArray):
         fixed = pc.replace_with_mask(values.storage, mask, fix(mask).storage)
         return pa.ExtensionArray.from_storage(values.type, fixed)
+    if values.type == pa.string() and mask.true_count * _ROWS_PER_SPLICE < len(values):
+        return _spliced(values, pc.indices_nonzero(mask).to_pylist(), fix(mask))
     return pc.replace_with_mask(values, mask, fix(mask))
+
+
+def _spliced(values: pa.Array, rows: list[int], fixed: pa.Array) -> pa.Array:
+    pieces, start = [], 0
+    for number, row in enumerate(rows):
+        pieces += [values[start:row], fixed[number : number + 1]]
+        start = row + 1
+    return pa.concat_arrays([*pieces, values[start:]])
 
 
 def lost(before: pa.Array, after: pa.Array) -> pa.Array:

@@ -12,7 +12,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from outfall.columns import arrays
+from outfall.columns import arrays, calendar_text
 from outfall.columns.arrays import joined
 from outfall.columns.reading import PLAIN, Reading
 from outfall.columns.types import FRACTIONS, MOMENTS, NESTED, UNIT_DIGITS, Kind, kind_of
@@ -126,6 +126,9 @@ def _dates(values: pa.Array) -> pa.Array:
 
 def _timestamps(values: pa.Array) -> pa.Array:
     unit = values.type.unit
+    if (text := calendar_text.from_tables(values)) is not None:
+        text = _trim_fraction(text)
+        return text if values.type.tz is None else arrays.with_suffix(text, "+00:00")
     text = values.view(pa.timestamp(unit)).cast(pa.string())
     limit = min(_FORMATTED_DAYS * 86_400 * 10 ** UNIT_DIGITS[unit], 2**63 - 2)
     text = _with_far_years(text, values, unit, limit)

@@ -24,7 +24,7 @@ from outfall.spec.options import FileOptions
 from outfall.threads import InOrder
 
 # Rows are formatted in parts of this size, which stay in the processor's cache.
-_PART_BYTES = 4 << 20
+_PART_BYTES = 8 << 20
 _THREADED_CELLS = 20_000
 
 
@@ -59,7 +59,7 @@ class TextWriter(ABC):
 
     def write(self, batch: pa.RecordBatch) -> None:
         # Each part costs some calls for each column, so a wide result gets larger parts.
-        parts = batch.nbytes // (_PART_BYTES * min(batch.num_columns // 128 + 1, 3)) + 1
+        parts = batch.nbytes // (_PART_BYTES * (1 + (batch.num_columns >= 256))) + 1
         step = batch.num_rows // parts + 1
         for start in range(0, batch.num_rows, step):
             part = batch.slice(start, step)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from outfall.columns import parsing
+from outfall.columns import arrays, parsing
 from outfall.columns.date_formats import date_pattern, to_iso
 from outfall.columns.parsing import all_match
 from outfall.columns.reading import Reading
@@ -173,8 +174,10 @@ class Moment(Guess):
     ) -> tuple[pa.DataType, ...]:
         """Of `types`, those that hold the values which `type` holds."""
         zone = getattr(type, "tz", None)
-        first, last = pc.min_max(text).as_py().values()
-        near = first > "1678" and last < "2262"
+        offsets, content = arrays.text_bytes(text)
+        # Each value's first four bytes as one number: far faster than comparing text.
+        years = np.ndarray(len(content) - 3, ">u4", content, 0, (1,))[offsets[:-1]]
+        near = int.from_bytes(b"1678") <= years.min() and years.max() < int.from_bytes(b"2262")
         return (
             type,
             *(later for later in types[1:] if later.tz == zone and (near or later.unit != "ns")),

@@ -16,7 +16,7 @@ from outfall.errors import SourceError
 from outfall.formats.csv.layout import CsvLayout
 from outfall.formats.text_input import MAX_ROW_BYTES, TextInput
 
-_BLOCK_BYTES = (4 << 20, 32 << 20)
+_BLOCK_BYTES = (8 << 20, 32 << 20)
 _LINE_END = rb"(?:\r\n|\n|\r)"
 
 
@@ -59,17 +59,19 @@ class Blocks:
         size = min(max(len(self._layout.names) << 15, least), most)
         start, held, held_size, wanted = self._layout.start, [], 0, size
         for piece in chain(self._text.pieces(start), [b""]):
-            held.append(piece)
             held_size += len(piece)
             if piece and held_size < wanted:
+                held.append(piece)
                 continue
-            content = b"".join(held)
+            # Nearly always a row ends there, and then the block is not copied a second time.
+            cut = piece.rfind(b"\n") + 1 or len(piece)
+            content = b"".join([*held, memoryview(piece)[:cut]])
             end = self._whole_rows(content, start, is_last=not piece)
             if end:
                 yield Block(start, content[:end], not piece)
-            elif held_size > MAX_ROW_BYTES:
+            elif len(content) > MAX_ROW_BYTES:
                 raise self._text.too_long(start, "Look there for a quote that is not closed.")
-            start, held, held_size = start + end, [content[end:]], held_size - end
+            start, held, held_size = start + end, [content[end:], piece[cut:]], held_size - end
             wanted = min(max(size, held_size * 2), MAX_ROW_BYTES + 1)
 
     def ending_with(self, rows: int) -> Iterator[Block]:
@@ -131,7 +133,8 @@ class Blocks:
         """How many bytes of `content` are whole rows."""
         end = len(content)
         if not is_last:
-            end = max(content.rfind(b"\n"), content.rfind(b"\r", 0, -1)) + 1
+            end = content.rfind(b"\n") + 1
+            end = max(end, content.rfind(b"\r", end, -1) + 1)
         if self._is_plain(content) or self._has_usual_quotes(content, end):
             return end
         stop = _length(self._well_quoted, content, end)
