@@ -90,3 +90,18 @@ def test_damaged_files(ending, seeds):
             error.add_note(f"The seed is {seed}, and the options are {options}.")
             raise
     assert 0 < were_read < len(seeds)
+
+
+def test_a_workbook_whose_packed_bytes_are_damaged_is_refused():
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in workbook_parts().items():
+            archive.writestr(name, text)
+        sheet = archive.getinfo("xl/worksheets/sheet1.xml")
+    read(content.getvalue(), "in.xlsx")
+    start = sheet.header_offset + len(sheet.FileHeader())
+    for place in range(start, start + sheet.compress_size - 2, 11):
+        broken = bytearray(content.getvalue())
+        broken[place] ^= 0xFF
+        with pytest.raises(SourceError, match="cut short or damaged"):
+            read(bytes(broken), "in.xlsx")

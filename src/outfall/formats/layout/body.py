@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 import pyarrow.compute as pc
@@ -89,11 +88,14 @@ class Body:
         positions, before = [], 0
         for batch in self.read():
             for row in self.header.rows:
-                # Files that were joined end to end may each have a byte order mark.
-                same = (
-                    pc.equal(pc.utf8_trim(text.fill_null(""), " \ufeff"), row.filled.get(place, ""))
-                    for place, text in enumerate(batch.columns)
-                )
-                positions += (np.flatnonzero(reduce(pc.and_, same)) + before).tolist()
+                alike, rows = batch, np.arange(len(batch))
+                for place in range(batch.num_columns):
+                    # Files that were joined end to end may each have a byte order mark.
+                    text = pc.utf8_trim(alike[place].fill_null(""), " \ufeff")
+                    same = pc.equal(text, row.filled.get(place, ""))
+                    alike, rows = alike.filter(same), rows[np.asarray(same)]
+                    if not len(rows):
+                        break
+                positions += (rows + before).tolist()
             before += len(batch)
         return positions

@@ -109,6 +109,13 @@ class _MergedRows:
         return pc.coalesce(text, pa.array(self._values[merge], pa.string(), mask=~is_merged))
 
 
+def _indices(rising: arrays.Numbers, among_them: arrays.Numbers) -> arrays.Numbers:
+    """As `np.searchsorted`, by a table."""
+    table = np.empty(rising[-1] - rising[0] + 1, np.int64)
+    table[rising - rising[0]] = np.arange(len(rising))
+    return table.take(among_them - rising[0])
+
+
 class Grid:
     """The rows that are not blank, in the columns that are named or have a value."""
 
@@ -186,10 +193,10 @@ class Grid:
     ) -> tuple[arrays.Numbers, list[pa.Array]]:
         """These rows' numbers, and their text at each place."""
         rows = cells["row"].to_numpy()
-        chosen = np.arange(*np.searchsorted(rows, [numbers[0], numbers[-1] + 1]))
+        first, end = np.searchsorted(rows, [numbers[0], numbers[-1] + 1])
         grid = np.full((len(self.places), len(numbers)), -1)
-        columns = np.searchsorted(self.places, cells["place"].to_numpy()[chosen])
-        grid[columns, np.searchsorted(numbers, rows[chosen])] = chosen
+        columns = _indices(np.array(self.places), cells["place"].to_numpy()[first:end])
+        grid[columns, _indices(numbers, rows[first:end])] = np.arange(first, end)
         return numbers, [cells["text"].take(pa.array(column, mask=column < 0)) for column in grid]
 
     def _column(self, text: pa.Array, place: int, rows: arrays.Numbers) -> pa.Array:

@@ -12,11 +12,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import IO, BinaryIO, Self
+from typing import IO, Any, BinaryIO, Self
 from urllib.parse import unquote
 from xml.dom import minidom
 from xml.dom.minidom import Element
 from xml.parsers.expat import ExpatError
+
+from isal import isal_zlib
 
 from outfall.errors import SourceError
 from outfall.formats.binary import translating_errors
@@ -29,6 +31,10 @@ _CONTENT = "application/vnd.openxmlformats-officedocument.spreadsheetml"
 _TYPES = "[Content_Types].xml"
 # Parts other than sheets and their text are parsed whole.
 _MAX_PART_BYTES = 32 * 2**20
+_DAMAGE: tuple[Any, ...] = (
+    *(zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError, RuntimeError),
+    *(ExpatError, ValueError, LookupError),
+)
 _BLANK = {
     _TYPES: f'<Types xmlns="{_PACKAGE}/content-types"><Default Extension="rels" '
     'ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
@@ -94,8 +100,7 @@ class Package:
         self._archive.close()
 
     def reading(self) -> AbstractContextManager[None]:
-        errors = (zipfile.BadZipFile, zlib.error, ExpatError, EOFError, ValueError, LookupError)
-        return translating_errors(self._path or Path(), self.shown, "XLSX", RuntimeError, *errors)
+        return translating_errors(self._path or Path(), self.shown, "XLSX", *_DAMAGE)
 
     def find(self, name: str) -> Worksheet | None:
         """Excel tells no two sheets apart by case."""
@@ -117,7 +122,12 @@ class Package:
         return self._entry(part).file_size
 
     def open(self, part: str) -> IO[bytes]:
-        return self._archive.open(self._entry(part))
+        entry = self._entry(part)
+        file = self._archive.open(entry)
+        if entry.compress_type == zipfile.ZIP_DEFLATED:
+            # Twice as fast as zlib. Should zipfile rename this, it goes on with its own.
+            vars(file)["_decompressor"] = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS)
+        return file
 
     def _entry(self, part: str) -> zipfile.ZipInfo:
         if part.lower() not in self._entries:

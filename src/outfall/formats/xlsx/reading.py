@@ -157,8 +157,9 @@ def _typed(
 
 def _are_durations(text: Dataset, name: str) -> bool:
     pattern = r"^PT-?\d{1,9}(\.\d{1,6})?S$"
-    batches = text.read_stored()
-    return not any(pc.match_substring_regex(batch[name], pattern).false_count for batch in batches)
+    # Nearly always, the first few values say no.
+    parts = (part for batch in text.read_stored() for part in (batch[name][:64], batch[name]))
+    return not any(pc.match_substring_regex(part, pattern).false_count for part in parts)
 
 
 def _with_durations(dataset: Dataset, names: list[str]) -> Dataset:

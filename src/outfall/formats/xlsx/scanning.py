@@ -76,7 +76,8 @@ class Scanner:
         """What follows the rows may have elements of the same names."""
         chunks = _chunks(self._package, self._sheet.part, "row", "worksheet")
         for chunk in chunks:
-            end = _END_OF_ROWS.search(chunk) if b"sheetData" in chunk else None
+            # A search for one byte is many times as fast, and few rows have this one.
+            end = _END_OF_ROWS.search(chunk) if b"h" in chunk and b"sheetData" in chunk else None
             yield chunk[: end.start()] if end else chunk
             for rest in chain([chunk[end.end() :]], chunks) if end else ():
                 self.merges += [
@@ -242,8 +243,9 @@ def number_text(stored: pa.Array) -> pa.Array:
     """As Excel means them: it stores 19.99 as 19.989999999999998."""
 
     def shortest(mask: pa.Array) -> pa.Array:
-        floats = stored.filter(mask).cast(pa.float64())
-        return pc.replace_substring_regex(to_text(floats), r"\.0$", "")
+        text = to_text(stored.filter(mask).cast(pa.float64()))
+        is_round = pc.ends_with(text, ".0")
+        return arrays.patch(text, is_round, lambda own: arrays.byte_slices(text.filter(own), 0, -2))
 
     is_whole = pc.match_substring_regex(stored, r"^(0|-?[1-9]\d*)$")
     return arrays.patch(stored, pc.invert(is_whole), shortest)
