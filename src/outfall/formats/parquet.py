@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -55,7 +55,7 @@ class Parquet(BinaryFormat):
         columns = incoming(schema, list, file.shown).schema
         # One column is read even if none is needed, to have the rows.
         read = pa.schema(map(schema.field, needed_columns(schema, file.needed) or schema.names[:1]))
-        dataset = incoming(read, partial(_batches, file, unit, read), file.shown, rows=rows)
+        dataset = incoming(read, _Batches(file, unit, read), file.shown, rows=rows)
         stored = read_geometry(columns, metadata, leaves)
         return pruned(replace(dataset, stored_schema=stored), file.needed)
 
@@ -127,24 +127,37 @@ def _open(file: InputFile, int96_unit: str | None = None) -> pq.ParquetFile:
     )
 
 
-def _batches(
-    file: InputFile, int96_unit: str | None, schema: pa.Schema
-) -> Iterator[pa.RecordBatch]:
-    with translating_errors(file.path, file.shown, "Parquet"), _open(file, int96_unit) as parquet:
+@dataclass
+class _Batches:
+    file: InputFile
+    int96_unit: str | None
+    schema: pa.Schema
+    # A merge reads the old rows three times, and their text needs only one check.
+    is_checked: bool = False
+
+    def __call__(self) -> Iterator[pa.RecordBatch]:
+        file = self.file
+        with translating_errors(file.path, file.shown, "Parquet"):
+            for batch in self._stored():
+                if not self.is_checked:
+                    check_text(batch, file.shown)
+                yield self._with_intervals(batch) if INTERVAL in self.schema.types else batch
+        self.is_checked = True
+
+    def _stored(self) -> Iterator[pa.RecordBatch]:
+        names = None if self.file.needed is None else self.schema.names
         # With two cores, the target keeps the other one busy.
         use_threads = pa.cpu_count() > 2
-        size, names = _batch_rows(parquet.metadata), None if file.needed is None else schema.names
-        for batch in parquet.iter_batches(size, columns=names, use_threads=use_threads):
-            if names:
+        with _open(self.file, self.int96_unit) as parquet:
+            size = _batch_rows(parquet.metadata)
+            for batch in parquet.iter_batches(size, columns=names, use_threads=use_threads):
                 # To Arrow, the name `a.b` also means the member `b` of a column `a`.
-                batch = batch.select(names)
-            check_text(batch, file.shown)
-            if INTERVAL not in schema.types:
-                yield batch
-                continue
-            pairs = zip(batch.columns, schema.types, strict=True)
-            columns = [_intervals(values) if type == INTERVAL else values for values, type in pairs]
-            yield pa.RecordBatch.from_arrays(columns, schema=schema)
+                yield batch.select(names) if names else batch
+
+    def _with_intervals(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        pairs = zip(batch.columns, self.schema.types, strict=True)
+        columns = [_intervals(values) if type == INTERVAL else values for values, type in pairs]
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
 
 def _batch_rows(metadata: pq.FileMetaData) -> int:

@@ -168,7 +168,7 @@ class _Comparison:
         schema = pa.schema([*fields, ("row", pa.int64())])
 
         def batches() -> Batches:
-            for start, batch in with_starts(filter(len, rows.read_stored())):
+            for start, batch in with_starts(ahead(filter(len, rows.read_stored()))):
                 fitting = batch.num_rows * _BUCKET_BYTES // max(batch.nbytes, 1)
                 self.bucket_rows = max(1, min(self.bucket_rows, fitting))
                 keys = [comparable(self._as_new(batch, key)[0]) for key in self.keys]

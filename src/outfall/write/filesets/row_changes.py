@@ -86,11 +86,21 @@ def with_operations(
 
 def edited(batches: Batches, operations: Operations, updates: BatchCursor) -> Batches:
     for batch, own in with_operations(batches, operations):
-        rows, updated = batch.filter(own == KEPT) if own.any() else batch, own == UPDATED
+        rows, updated, stays = batch, own == UPDATED, own != DELETED
         if updated.any():
-            new = overlaid(batch.filter(updated), updates.take(int(updated.sum())))
-            rows = interleaved(rows, new, updated[own != DELETED])
-        yield rows
+            new = updates.take(int(updated.sum()))
+            rows = overlaid(batch, _replaced(batch.select(new.schema.names), new, updated))
+        yield rows if stays.all() else rows.filter(stays)
+
+
+def _replaced(old: pa.RecordBatch, new: pa.RecordBatch, where: Mask) -> pa.RecordBatch:
+    """`new` has one row for each that is marked."""
+    if new.num_rows == old.num_rows:
+        return new
+    order = np.arange(old.num_rows)
+    order[where] = np.arange(old.num_rows, old.num_rows + new.num_rows)
+    pairs = zip(old.columns, new.columns, strict=True)
+    return pa.record_batch([pa.concat_arrays(pair).take(order) for pair in pairs], old.schema.names)
 
 
 def overlaid(rows: pa.RecordBatch, cells: pa.RecordBatch) -> pa.RecordBatch:
