@@ -15,11 +15,12 @@ CATALOG = CatalogQueries(
         FROM pragma_index_list({name}) i, pragma_index_info(i.name) c
         WHERE i.origin <> 'pk' ORDER BY i.name, c.seqno""",
     # A foreign key that names no columns points to the primary key.
+    # CROSS keeps SQLite from starting with every table of the schema.
     foreign_keys="""
         SELECT k.id, 'main', p.name, k.on_delete, k.on_update, k."from",
             (SELECT name FROM pragma_table_info(p.name)
                 WHERE iif(k."to" IS NULL, pk = k.seq + 1, name = k."to" COLLATE NOCASE))
         FROM pragma_foreign_key_list({name}) k
-        JOIN sqlite_schema p ON p.type = 'table' AND p.name = k."table" COLLATE NOCASE
+        CROSS JOIN sqlite_schema p ON p.type = 'table' AND p.name = k."table" COLLATE NOCASE
         ORDER BY k.id, k.seq""",
 )
