@@ -48,12 +48,21 @@ class RandomJobs:
     """Jobs on one target, without end. The first creates it.
 
     With `fixed_columns`, each result has just the target's columns, in their order.
+    With `keys_only`, the target is JSON, where a column goes with the last row that has its key.
     """
 
-    def __init__(self, harness: Harness, seed: int | str, *, fixed_columns: bool = False) -> None:
+    def __init__(
+        self,
+        harness: Harness,
+        seed: int | str,
+        *,
+        fixed_columns: bool = False,
+        keys_only: bool = False,
+    ) -> None:
         self._harness = harness
         self._chance = random.Random(seed)
         self._fixed_columns = fixed_columns
+        self._keys_only = keys_only
         self._columns = list(COLUMNS)
         self._rows: list[Row] = []
         self._new_names = (f"extra_{number}" for number in count(1))
@@ -79,6 +88,8 @@ class RandomJobs:
         taken = [{name: row[name] for name in columns if name in row} for row in new]
         expected = effect(old=padded(self._rows, columns), new=taken, **options)
         expected = replace(expected, rows=padded(expected.rows, columns))
+        if self._keys_only and expected.rows and _empties_a_column(expected.rows):
+            return self._next_job()
         undone = Feature.UNDO in self._harness.features and self._sometimes(0.25)
         if not undone:
             self._rows, self._columns = expected.rows, columns
@@ -151,6 +162,10 @@ class RandomJobs:
 
     def _sometimes(self, probability: float) -> bool:
         return self._chance.random() < probability
+
+
+def _empties_a_column(rows: Sequence[Row]) -> bool:
+    return any(all(row[name] is None for row in rows) for name in rows[0])
 
 
 def table_of(rows: Sequence[Row], columns: Sequence[str]) -> pa.Table:

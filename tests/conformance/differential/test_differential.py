@@ -69,7 +69,8 @@ STAMPED_CASES = [
 def test_random_jobs_follow_the_model(request, tmp_path_factory, kind, seed):
     harness = make_harness(request, kind, seed)
     # Without a header, columns go by their place.
-    jobs = RandomJobs(harness, seed, fixed_columns=harness.options.get("header") is False)
+    by_place, is_json = harness.options.get("header") is False, isinstance(harness, JsonFiles)
+    jobs = RandomJobs(harness, seed, fixed_columns=by_place, keys_only=is_json)
     check_all(Trial(harness, tmp_path_factory.mktemp("trial")), islice(jobs, JOBS))
 
 
