@@ -23,6 +23,8 @@ class _WithoutPandas:
 
 
 def run() -> int:
+    # In milliseconds. Arrow's allocator would keep a whole second's freed batches.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "100")
     codes: list[int] = []
     if _is_job_without_users_code(sys.argv[1:]):
         # Registered first, so that it runs last.

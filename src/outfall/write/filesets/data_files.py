@@ -135,6 +135,8 @@ class DataFiles(FileSet):
 
         def batches() -> Batches:
             for file, operations in touched.items():
+                # Arrow's allocator would hold on to what earlier threads have freed.
+                pa.default_memory_pool().release_unused()
                 yield from edited(ahead(self.read_file(file)), operations, updates)
             yield from self._conformed(changes.inserts).batches()
 
