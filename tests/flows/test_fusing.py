@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -103,7 +104,8 @@ def outcome(run, steps, all_datasets):
     try:
         job = run(json.dumps({"steps": steps}, indent=1), all_datasets=all_datasets)
     except outfall.Error as error:
-        return type(error), str(error)
+        # Of several bad values, DuckDB's threads may meet any first.
+        return type(error), re.sub(r"convert string '\w+'", "convert", str(error))
     written = [pq.read_table(action.target) for action in job.actions]
     for action in job.actions:
         Path(action.target).unlink()
