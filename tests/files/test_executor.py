@@ -1,13 +1,18 @@
 """What the one executor does alike for a file, a sheet, a folder and a lake."""
 
+import random
 from decimal import Decimal
+from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import outfall
+from outfall.datasets.picking import RowPicker
 from outfall.write.filesets import comparison
 from tests.stores.support import read
 
@@ -84,6 +89,40 @@ def test_wide_rows_are_compared_a_few_at_a_time(monkeypatch):
     outfall.publish(new, "o.parquet", mode="merge", key_columns=["id"])
     assert read("o.parquet") == [{"id": n, "text": "a"} for n in range(5)] + new[::-1]
     assert max(sizes) == 3
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [("o.parquet", {}), ("o/", {}), ("o/", {"format": "delta", "partition_by": ["name"]})],
+)
+@pytest.mark.parametrize("keys", [["id"], ["name"], ["name", "id"]])
+def test_old_keys_are_found_without_the_other_columns(target, options, keys, monkeypatch):
+    outfall.publish(OLD, target, **options)
+    asked, batches = [], pq.ParquetFile.iter_batches
+
+    def noting(file, *arguments, columns=None, **settings):
+        asked.append(columns)
+        return batches(file, *arguments, columns=columns, **settings)
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", noting)
+    new = [OLD[1] | {"qty": 5}, {"id": 3, "name": "c", "qty": 3}]
+    outfall.publish(new, target, mode="merge", key_columns=keys, **options)
+    stored_keys = [key for key in keys if key not in options.get("partition_by", [])]
+    assert asked[0] == (stored_keys or None)
+    assert sorted(read(target), key=itemgetter("id")) == [OLD[0], *new]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rows_are_picked_by_position_across_batches(seed):
+    chance = random.Random(seed)
+    cuts = [0, *sorted(chance.choices(range(51), k=6)), 50]
+    batches = [pa.record_batch([pa.arange(*ends)], ["n"]) for ends in pairwise(cuts)]
+    positions = np.sort(chance.choices(range(50), k=30))
+    picker = RowPicker(batches)
+    for some in np.split(positions, [0, 11, 12]):
+        found = list(picker.at(some))
+        assert [n for _, rows in found for n in rows["n"].to_pylist()] == some.tolist()
+        assert all(rows["n"].to_pylist() == some[part].tolist() for part, rows in found)
 
 
 def test_a_folder_reads_back_its_own_decimal_points():

@@ -75,6 +75,12 @@ class Dataset:
         else:
             yield from self.read_stored()
 
+    def read_columns(self, names: Sequence[str]) -> Batches:
+        """Just these of the stored columns."""
+        if names and isinstance(self.read_stored, ByColumn):
+            return self.read_stored.only(names)
+        return (batch.select(names) for batch in self.read_stored())
+
     def typed_columns(self, names: Sequence[str]) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
         """What makes, from a stored batch, one of just these columns, typed."""
         # Every run imports this module, and few read text.
@@ -146,6 +152,17 @@ class Dataset:
         return self.cluster.executors.run_each(self.shards(), task)
 
 
+@dataclass(frozen=True)
+class ByColumn:
+    """A `read_stored` that can leave columns unread. `through` drops that, to be safe."""
+
+    whole: Callable[[], Batches]
+    only: Callable[[Sequence[str]], Batches]
+
+    def __call__(self) -> Batches:
+        return self.whole()
+
+
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.record_batch([pa.nulls(0, type) for type in schema.types], schema)
 
@@ -166,7 +183,8 @@ def with_starts(batches: Batches, start: int = 0) -> Iterator[tuple[int, pa.Reco
 
 def gathered(batches: Batches) -> Iterator[pa.RecordBatch]:
     """Small batches joined: most work takes as long for a few rows as for thousands."""
-    return map(pa.concat_batches, grouped(batches, BATCH_ROWS))
+    groups = grouped(batches, BATCH_ROWS)
+    return (pa.concat_batches(group) if len(group) > 1 else group[0] for group in groups)
 
 
 def grouped(

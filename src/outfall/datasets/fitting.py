@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from outfall.columns.column import Column, Growth
 from outfall.columns.reading import PLAIN
-from outfall.datasets.dataset import Batches, Dataset, empty_batch, with_starts
+from outfall.datasets.dataset import Batches, ByColumn, Dataset, empty_batch, with_starts
 from outfall.datasets.workspace import Opener
 from outfall.errors import MisfitError
 from outfall.spec.options import Options
@@ -51,7 +51,10 @@ def fit(
             for row, why in misfits:
                 reject(row, why)
     rows = None if reject else dataset.rows
-    return dataset.numbered(fitting, stored_schema=schema, readings={}, rows=rows)
+    fitted = dataset.numbered(fitting, stored_schema=schema, readings={}, rows=rows)
+    if reject:  # any column may then take a row out
+        return fitted
+    return replace(fitted, read_stored=ByColumn(fitted.read_stored, partial(fitting.only, dataset)))
 
 
 def _misfits(fitting: _Fitting, limit: int, rows: Dataset, attempt: str) -> list[tuple[int, str]]:
@@ -125,11 +128,20 @@ def with_constants(dataset: Dataset, values: Mapping[str, pa.Scalar]) -> Dataset
         [*dataset.stored_schema, *((name, value.type) for name, value in values.items())]
     )
 
-    def extended(batch: pa.RecordBatch) -> pa.RecordBatch:
-        same = [pa.repeat(value, batch.num_rows) for value in values.values()]
-        return pa.record_batch([*batch.columns, *same], schema)
+    def extended(wanted: pa.Schema, batches: Batches) -> Batches:
+        for batch in batches:
+            columns = [
+                pa.repeat(values[name], batch.num_rows) if name in values else batch[name]
+                for name in wanted.names
+            ]
+            yield pa.record_batch(columns, wanted)
 
-    return dataset.through(partial(map, extended), stored_schema=schema)
+    def only(names: Sequence[str]) -> Batches:
+        stored = dataset.read_columns([name for name in names if name not in values])
+        return extended(pa.schema(map(schema.field, names)), stored)
+
+    whole = dataset.through(partial(extended, schema), stored_schema=schema)
+    return replace(whole, read_stored=ByColumn(whole.read_stored, only))
 
 
 def _padded(schema: pa.Schema, json_rows: bool, batches: Batches) -> Iterator[pa.RecordBatch]:
@@ -207,6 +219,13 @@ class _Fitting:
     def __call__(self, batches: Batches, rows_before: int) -> Iterator[pa.RecordBatch]:
         for start, batch in with_starts(batches, rows_before):
             yield self._fit(batch, start)
+
+    def only(self, dataset: Dataset, names: Sequence[str]) -> Batches:
+        """Just the target's columns of these names."""
+        sources = dict(zip(self.schema.names, self.fitters, strict=True))
+        fitters = {sources[name]: self.fitters[sources[name]] for name in names}
+        part = replace(self, schema=pa.schema(map(self.schema.field, names)), fitters=fitters)
+        return part(dataset.read_columns(list(fitters)), dataset.rows_before)
 
     def _fit(self, batch: pa.RecordBatch, rows_before: int) -> pa.RecordBatch:
         tasks = [partial(own.fit, batch[name]) for name, own in self.fitters.items() if own]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from outfall.datasets.dataset import Batches, Dataset, with_starts
+from outfall.datasets.dataset import Batches, Dataset, empty_batch, with_starts
 
 
 def picked(dataset: Dataset, positions: npt.NDArray[np.int64], *, wanted: bool) -> Dataset:
@@ -30,11 +32,32 @@ def masked(batches: Batches, wanted: npt.NDArray[np.bool_]) -> Iterator[pa.Recor
         yield batch.filter(wanted[start : start + batch.num_rows])
 
 
+class RowPicker:
+    """Takes rows by position in one pass, and reads no further than the last that is asked for."""
+
+    def __init__(self, batches: Batches) -> None:
+        self._batches = iter(batches)
+        self._start, self._batch = 0, empty_batch(pa.schema([]))
+
+    def at(self, positions: npt.NDArray[np.int64]) -> Iterator[tuple[slice, pa.RecordBatch]]:
+        """Parts of `positions`, each with its rows. No position is below one before it."""
+        first = 0
+        while first < len(positions):
+            end = self._start + self._batch.num_rows
+            if positions[first] >= end:
+                self._start, self._batch = end, next(self._batches)
+                continue
+            part = slice(first, int(positions.searchsorted(end)))
+            first = part.stop
+            yield part, self._batch.take(positions[part] - self._start)
+
+
 def only(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    """Just these columns, so that no others are parsed."""
+    """Just these columns, so that no others are decoded or parsed."""
     names = list(dict.fromkeys(names))
-    return dataset.through(
+    selected = dataset.through(
         lambda batches: (batch.select(names) for batch in batches),
         stored_schema=pa.schema(dataset.stored_schema.field(name) for name in names),
         readings={name: reading for name, reading in dataset.readings.items() if name in names},
     )
+    return replace(selected, read_stored=partial(dataset.read_columns, names))

@@ -29,18 +29,16 @@ def pruned(dataset: Dataset, needed: Needed) -> Dataset:
 
     The stored batches may lack those columns already.
     """
-    if needed is None:
-        return dataset
     stored = dataset.stored_schema
     kept = set(needed_columns(stored, needed))
+    if kept.issuperset(stored.names):
+        return dataset
     schema = pa.schema(
         field
         if field.name in kept
         else with_mark(pa.field(field.name, pa.null()), dataset.is_guessed(field.name))
         for field in stored
     )
-    if schema == stored:
-        return dataset
 
     def without_values(batches: Batches) -> Batches:
         for batch in batches:

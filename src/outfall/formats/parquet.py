@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from outfall.columns.types import INTERVAL, map_leaves
-from outfall.datasets.dataset import BATCH_ROWS, Dataset
+from outfall.datasets.dataset import BATCH_ROWS, Batches, ByColumn, Dataset
 from outfall.datasets.incoming import BATCH_BYTES, incoming
 from outfall.datasets.pruning import needed_columns, pruned
 from outfall.datasets.workspace import Workspace
@@ -53,11 +53,16 @@ class Parquet(BinaryFormat):
             field.with_type(INTERVAL) if field.name in intervals else field for field in schema
         )
         columns = incoming(schema, list, file.shown).schema
+
+        def rows_of(names: Sequence[str]) -> Callable[[], Batches]:
+            read = pa.schema(map(schema.field, names))
+            batches = _Batches(file, unit, read, is_whole=list(names) == schema.names)
+            return incoming(read, batches, file.shown).read_stored
+
         # One column is read even if none is needed, to have the rows.
-        read = pa.schema(map(schema.field, needed_columns(schema, file.needed) or schema.names[:1]))
-        dataset = incoming(read, _Batches(file, unit, read), file.shown, rows=rows)
-        stored = read_geometry(columns, metadata, leaves)
-        return pruned(replace(dataset, stored_schema=stored), file.needed)
+        needed = needed_columns(schema, file.needed) or schema.names[:1]
+        read = ByColumn(rows_of(needed), lambda names: rows_of(names)())
+        return pruned(Dataset(read_geometry(columns, metadata, leaves), read, rows), file.needed)
 
 
 def _stored(type: pa.DataType) -> pa.DataType:
@@ -132,7 +137,8 @@ class _Batches:
     file: InputFile
     int96_unit: str | None
     schema: pa.Schema
-    # A merge reads the old rows three times, and their text needs only one check.
+    is_whole: bool
+    # A merge reads the old rows twice, and their text needs only one check.
     is_checked: bool = False
 
     def __call__(self) -> Iterator[pa.RecordBatch]:
@@ -145,7 +151,7 @@ class _Batches:
         self.is_checked = True
 
     def _stored(self) -> Iterator[pa.RecordBatch]:
-        names = None if self.file.needed is None else self.schema.names
+        names = None if self.is_whole else self.schema.names
         # With two cores, the target keeps the other one busy.
         use_threads = pa.cpu_count() > 2
         with _open(self.file, self.int96_unit) as parquet:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -17,9 +18,9 @@ from outfall.columns.reading import PLAIN, Reading
 from outfall.columns.text import to_text
 from outfall.columns.types import NESTED, kind_of
 from outfall.datasets import duck
-from outfall.datasets.dataset import BATCH_ROWS, Batches, Dataset, with_starts
+from outfall.datasets.dataset import BATCH_ROWS, Batches, Dataset, gathered, with_starts
 from outfall.datasets.key_tables import comparable
-from outfall.datasets.picking import masked
+from outfall.datasets.picking import RowPicker, masked
 from outfall.datasets.workspace import Workspace
 from outfall.destinations.delivery import Delivery
 from outfall.threads import ahead
@@ -29,7 +30,6 @@ from outfall.write.filesets.row_changes import (
     DELETED,
     KEPT,
     UPDATED,
-    BatchCursor,
     KeyMatches,
     Mask,
     Operations,
@@ -41,7 +41,7 @@ from outfall.write.plan import RowOperations, Rows, WritePlan
 # No real column has these names. The first is the old row's, the second the new one's.
 _POSITION = "\0position"
 _NEW_POSITION = "\0new position"
-# About how much of the old rows is compared at once.
+# About how much of the new rows is compared at once.
 _BUCKET_BYTES = 8 * 2**20
 _JOIN_MEMORY = "128MB"
 
@@ -88,7 +88,7 @@ class _Comparison:
         self.matched: Mask = np.zeros(new.count(), np.bool_)
         self.unchanged = 0
         self.examples = Examples(rules.keys)
-        # How many old rows one spill bucket stands for. Fewer, once wide rows have been seen.
+        # How many old rows one spill bucket stands for. Fewer, if the new rows are wide.
         self.bucket_rows = BATCH_ROWS
 
     def changes(self) -> RowChanges:
@@ -113,47 +113,50 @@ class _Comparison:
                     cells = cells.append_column(_POSITION, pa.array(positions))
                     cells = cells.append_column(_NEW_POSITION, pa.array(new_positions))
                     buckets.put(cells, positions // self.bucket_rows)
+            self._add_examples("delete", self._old_keys(), self.operations == DELETED)
             updates = workspace.spool(Dataset(self.changing, partial(self._compare, buckets)))
         unmatched = int((~self.matched).sum())
         inserts = Dataset.empty(self.new.schema)
         if unmatched and asked.insert is Rows.UNMATCHED:
             picked = ~self.matched
             inserts = Dataset(inserts.schema, lambda: masked(self.new.batches(), picked), unmatched)
-        for batch in inserts.batches():
-            self.examples.add("insert", batch)
-            if not self.examples.room("insert"):
-                break
+            self._add_examples("insert", self.new.batches(), picked)
         deleted = int((self.operations == DELETED).sum())
         lines = self.examples.lines()
         matches = KeyMatches(unmatched, updates.count(), deleted, self.unchanged, lines)
         return RowChanges(self.operations, updates, inserts, matches)
 
+    def _add_examples(self, change: str, rows: Batches, wanted: Mask) -> None:
+        for batch in masked(rows, wanted) if wanted.any() else ():
+            self.examples.add(change, batch)
+            if not self.examples.room(change):
+                break
+
+    def _old_keys(self) -> Batches:
+        stored = self.old.stored_schema.names
+        return self.old.read_columns([key for key in self.keys if key in stored])
+
     def _matches(self, current: Mask) -> Iterator[tuple[pa.RecordBatch, Numbers, Numbers]]:
         """Rows of the result, each beside its position and that of an old row with its key."""
-        batches = iter(self.new.read_stored())
-        start = end = 0
+        rows = RowPicker(self.new.read_stored())
         for pairs in self._pairs().batches():
             new, old = pairs[0].to_numpy(), pairs[1].to_numpy()
             if self.rules.operations.keeps_versions:
                 new, old = new[current[old]], old[current[old]]
             else:
                 self.matched[new] = True
-            while len(new):
-                while new[0] >= end:
-                    rows = next(batches)
-                    start, end = end, end + rows.num_rows
-                count = np.searchsorted(new, end)
-                yield rows.take(new[:count] - start), new[:count], old[:count]
-                new, old = new[count:], old[count:]
+            for part, picked in rows.at(new):
+                yield picked, new[part], old[part]
 
     def _pairs(self) -> Dataset:
         """Positions of new rows, in order, and of old rows with equal keys. DuckDB can spill."""
         same = " AND ".join(f"new_keys.key{n} = old_keys.key{n}" for n in range(len(self.keys)))
         rows = "new_keys.row AS new, old_keys.row AS old"
         query = f"SELECT {rows} FROM new_keys JOIN old_keys ON {same} ORDER BY 1"
+        sides = {"new_keys": self._measured_rows(), "old_keys": self._old_keys()}
         with duck.connect(self.workspace, memory_limit=_JOIN_MEMORY) as database:
             # As tables, so that their sizes are known and the smaller is the one that is hashed.
-            for name, side in (("new_keys", self.new), ("old_keys", self.old)):
+            for name, side in sides.items():
                 # Spooled first, since DuckDB would disguise an error that reading them raises.
                 keys = self.workspace.spool(self._numbered_keys(side))
                 database.from_arrow(keys.reader()).create(name)
@@ -161,16 +164,20 @@ class _Comparison:
             pairs = database.sql(query).to_arrow_reader(BATCH_ROWS)
             return self.workspace.spool(Dataset(pairs.schema, lambda: pairs))
 
-    def _numbered_keys(self, rows: Dataset) -> Dataset:
-        """Reading them also measures how wide the rows are."""
+    def _measured_rows(self) -> Batches:
+        """The new rows. Reading them finds how many a spill bucket can hold."""
+        for batch in filter(len, self.new.read_stored()):
+            fitting = batch.num_rows * _BUCKET_BYTES // max(batch.nbytes, 1)
+            self.bucket_rows = max(1, min(self.bucket_rows, fitting))
+            yield batch
+
+    def _numbered_keys(self, rows: Batches) -> Dataset:
         samples = (pa.nulls(0, self.changing.field(key).type) for key in self.keys)
         fields = [(f"key{n}", comparable(sample).type) for n, sample in enumerate(samples)]
         schema = pa.schema([*fields, ("row", pa.int64())])
 
         def batches() -> Batches:
-            for start, batch in with_starts(ahead(filter(len, rows.read_stored()))):
-                fitting = batch.num_rows * _BUCKET_BYTES // max(batch.nbytes, 1)
-                self.bucket_rows = max(1, min(self.bucket_rows, fitting))
+            for start, batch in with_starts(ahead(filter(len, rows))):
                 keys = [comparable(self._as_new(batch, key)[0]) for key in self.keys]
                 yield pa.record_batch([*keys, pa.arange(start, start + batch.num_rows)], schema)
 
@@ -178,28 +185,26 @@ class _Comparison:
 
     def _compare(self, buckets: SpillBuckets) -> Iterator[pa.RecordBatch]:
         """Settle which matched rows differ, and give their new values in the file's order."""
+        old_rows = RowPicker(ahead(gathered(self.old.read_stored())))
+        for bucket in range(math.ceil(len(self.operations) / self.bucket_rows)):
+            if found := list(buckets.read(bucket)):
+                new = pa.concat_batches(found)
+                new = new.take(np.argsort(new[_POSITION].to_numpy()))
+                for part, old in old_rows.at(new[_POSITION].to_numpy()):
+                    yield from self._updates(old, new[part])
+
+    def _updates(self, old: pa.RecordBatch, new: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         compared, keeps_versions = self.rules.compared, self.rules.operations.keeps_versions
-        cursor = BatchCursor(self.old.stored_schema, ahead(self.old.read_stored()))
-        for bucket, start in enumerate(range(0, len(self.operations), self.bucket_rows)):
-            operations = self.operations[start : start + self.bucket_rows]
-            old = cursor.take(len(operations))
-            if operations.any():
-                self.examples.add("delete", old.select(self.keys).filter(operations == DELETED))
-            if not (found := list(buckets.read(bucket))):
-                continue
-            new = pa.concat_batches(found)
-            new = new.take(np.argsort(new[_POSITION].to_numpy()))
-            positions = new[_POSITION].to_numpy() - start
-            new_positions = new[_NEW_POSITION].to_numpy()
-            old, new = old.take(positions), new.drop_columns([_POSITION, _NEW_POSITION])
-            differing = {name: self._differs(old, new, name) for name in compared}
-            changed = reduce(np.logical_or, differing.values(), np.zeros(len(positions), np.bool_))
-            operations[positions[changed]] = DELETED if keeps_versions else UPDATED
-            self.matched[new_positions[~changed]] = True
-            self.unchanged += int((~changed).sum())
-            self.examples.add_updates(old, new, differing, changed)
-            if changed.any() and not keeps_versions:
-                yield new.filter(changed)
+        positions, new_positions = new[_POSITION].to_numpy(), new[_NEW_POSITION].to_numpy()
+        new = new.drop_columns([_POSITION, _NEW_POSITION])
+        differing = {name: self._differs(old, new, name) for name in compared}
+        changed = reduce(np.logical_or, differing.values(), np.zeros(len(positions), np.bool_))
+        self.operations[positions[changed]] = DELETED if keeps_versions else UPDATED
+        self.matched[new_positions[~changed]] = True
+        self.unchanged += int((~changed).sum())
+        self.examples.add_updates(old, new, differing, changed)
+        if changed.any() and not keeps_versions:
+            yield new.filter(changed)
 
     def _differs(self, old: pa.RecordBatch, new: pa.RecordBatch, name: str) -> Mask:
         values, unreadable = self._as_new(old, name)

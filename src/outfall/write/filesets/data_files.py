@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from outfall.columns.column import Column
 from outfall.columns.matching import find_name, listed
-from outfall.datasets.dataset import Batches, Dataset
+from outfall.datasets.dataset import Batches, ByColumn, Dataset
 from outfall.datasets.fitting import conformed, conforming
 from outfall.datasets.workspace import Opener
 from outfall.destinations.delivery import Delivery
@@ -92,11 +92,13 @@ class DataFiles(FileSet):
 
     def read(self) -> Dataset:
         files = self.old_files()
-        return Dataset(
-            self.schema,
-            lambda: chain.from_iterable(map(self.read_file, files)),
-            sum(file.rows for file in files),
-        )
+
+        def only(names: Sequence[str]) -> Batches:
+            for file in files:
+                yield from self._conformed(self.open(file)).read_columns(names)
+
+        read = ByColumn(lambda: chain.from_iterable(map(self.read_file, files)), only)
+        return Dataset(self.schema, read, sum(file.rows for file in files))
 
     def old_values(self, column: Column) -> Iterator[pa.Array]:
         schema = pa.schema([(column.name, column.type)])
