@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import outfall
-from outfall.scheduling import scheduler, worker
+from outfall.scheduling import discovery, scheduler, worker
 from outfall.scheduling.scheduler import Scheduler
 
 pytestmark = pytest.mark.usefixtures("every_history")
@@ -168,6 +168,19 @@ def test_a_broken_file_is_reported_once_and_caught_up_when_mended(cli):
     write("cron: 0 6 * * *")
     clock.at("2026-01-05T09:00Z")
     assert "North 2026-01-05 06.00 Z" in written()
+
+
+def test_a_fault_in_checking_one_file_leaves_the_other_schedules_running(monkeypatch):
+    def check(file):
+        if file.name == "other":
+            raise SystemError("bad argument")
+
+    monkeypatch.setattr(discovery, "check_as_written", check)
+    write("cron: 0 6 * * *")
+    write("cron: 0 6 * * *, parameters: {region: East}", "other.yaml")
+    clock = Clocked().at("2026-01-05T06:00Z")
+    assert written() == ["North 2026-01-05 06.00 Z"]
+    assert any(line.startswith("Error: other.yaml:") for line in clock.log)
 
 
 def test_a_failed_slot_is_not_repeated():

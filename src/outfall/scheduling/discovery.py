@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from outfall.errors import SpecError
+from outfall.errors import Error, SpecError
+from outfall.jobs.failures import as_error
 from outfall.spec.document import MAX_BYTES
 from outfall.spec.flow import Flow
 from outfall.spec.plan import Plan, load_runnable
@@ -34,9 +35,10 @@ class ProjectFiles:
         self.root = find_project(folder).root or folder
         self._seen: dict[Path, _Seen] = {}
 
-    def scan(self) -> tuple[list[Flow | Plan], list[SpecError]]:
+    def scan(self) -> tuple[list[Flow | Plan], list[Error]]:
         """The files that work, and what is wrong with the others that have schedules."""
-        seen, mistakes = {}, []
+        seen = {}
+        mistakes: list[Error] = []
         for path in _yaml_files(self.root):
             try:
                 seen[path] = self._look_at(path)
@@ -44,6 +46,9 @@ class ProjectFiles:
                 mistakes.append(mistake)
             except OSError:
                 continue  # Removed meanwhile, or not this user's to read.
+            except Exception as problem:
+                # Whatever one file sets off, the others' schedules must go on.
+                mistakes.append(as_error(problem, SpecError, str(path.relative_to(self.root))))
         self._seen = seen
         files = {path.resolve(): each.file for path, each in seen.items() if each.file}
         return list(files.values()), mistakes

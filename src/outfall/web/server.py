@@ -56,13 +56,24 @@ def serve(
     )
     with listener:
         announce(_link(host, listener.getsockname()[1], None if token else secret))
-        scheduler.start()
         try:
-            uvicorn.Server(config).run([listener])
+            _Server(config, scheduler).run([listener])
         finally:
             stop.set()
             jobs.close()
-            scheduler.join()
+            if scheduler.is_alive():
+                scheduler.join()
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, scheduler: threading.Thread) -> None:
+        super().__init__(config)
+        self._scheduler = scheduler
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # Not sooner: NiceGUI's start lists every object, which can break another thread's tuple().
+        self._scheduler.start()
 
 
 def _listening(host: str, port: int) -> socket.socket:
