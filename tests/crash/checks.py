@@ -1,7 +1,9 @@
 """The guarantees, as checks on what the targets hold."""
 
 import signal
+from dataclasses import replace
 
+from tests.crash.scenarios import DATABASES
 from tests.crash.states import difference
 from tests.crash.targets.places import EMPTY_UPLOAD
 from tests.crash.targets.receivers import Receiver
@@ -26,6 +28,8 @@ class Checks:
         self.interruptions = 1
         # Its client repeats such a request, and never learns of an upload that the first began.
         self.lost_s3_answer = False
+        # In mode `new`, a job that has stalled still holds the name that it chose.
+        self.name_is_held = False
 
     def after(self, jobs):
         return {target: target.after(self._bench.scenario, list(jobs)) for target in self._targets}
@@ -95,7 +99,18 @@ class Checks:
             self._remarks.append(remark)
 
     def _look(self):
-        return {target: target.look() for target in self._targets}
+        return {target: self._renumbered(target, target.look()) for target in self._targets}
+
+    def _renumbered(self, target, found):
+        """A table under the next name counts as that of the held one, unless both are there."""
+        if not self.name_is_held or target.kind in DATABASES:
+            return found
+        state = dict(found.state)
+        for table in self._bench.scenario.tables:
+            if f"{table}_3" in state and f"{table}_2" not in state:
+                state[f"{table}_2"] = state.pop(f"{table}_3")
+                self._remark("mode new passed over the name that a stalled job held")
+        return replace(found, state=state)
 
 
 def _differences(found, states):

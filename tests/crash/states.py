@@ -79,7 +79,10 @@ def difference(expected, found):
     wanted, held = counted(expected), counted(found)
     extra, lost = held - wanted, wanted - held
     wanted_rows = {row for _, row in wanted}
-    if doubled := sum(count for (_, row), count in extra.items() if row in wanted_rows):
+    # A row that is only in another table is lost from its own, and not doubled.
+    surplus = Counter(row for _, row in extra.elements())
+    surplus -= Counter(row for _, row in lost.elements())
+    if doubled := sum(count for row, count in surplus.items() if row in wanted_rows):
         return "doubled", f"{doubled} rows too often"
     if lost:
         return "lost", f"{lost.total()} rows missing, and {extra.total()} others there"

@@ -8,7 +8,7 @@ import pytest
 from tests.crash.bench import open_bench
 from tests.crash.campaign import attempt, random_cases, rehearse
 from tests.crash.faults import FillDisk, Kill, TakeOver
-from tests.crash.scenarios import KINDS, Scenario
+from tests.crash.scenarios import KINDS, RECEIVERS, Scenario
 from tests.crash.trial import Case
 
 # One bench serves them all.
@@ -97,6 +97,18 @@ def test_resume_removes_what_a_job_staged_after_it_was_taken_for_dead(bench, kin
     staging = range(steps.index("before stage"), steps.index("after stage"))
     cases = [Case(scenario, step, TakeOver(), resumes=True) for step in staging]
     assert struck_without_violation(bench, cases) == len(cases)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in RECEIVERS])
+def test_a_stalled_job_in_mode_new_and_its_heir_make_one_table(bench, kind):
+    scenario = Scenario("new", (kind,), scratch="folder")
+    steps, _ = rehearse(bench, scenario)
+    turns = range(steps.index("before stage"), steps.index("after commit") + 1, 3)
+    results = [attempt(bench, Case(scenario, step, TakeOver(), resumes=False)) for step in turns]
+    assert any(result.struck for result in results)
+    # Rows are checked before leftovers. What it stages once its heir has ended is a known limit.
+    assert not [result.report for result in results if result.violation not in (None, "left over")]
 
 
 def broken(breakage, scenario, step, violation, *, in_ci=False):

@@ -94,6 +94,7 @@ class Trial:
             self.checks.at_rest("after the next job", self.checks.after(["job", "rival"]))
 
     def _take_over(self, child):
+        self.checks.name_is_held = self.case.scenario.mode == "new"
         self.bench.history.cut_off()
         heir = Child(self._recovery(SECOND))
         heir.run_until_idle()
