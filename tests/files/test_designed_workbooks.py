@@ -160,6 +160,46 @@ def test_start_cell(header, titled):
     assert sheet["A1"].value == ("Title" if titled else None)
 
 
+@pytest.mark.parametrize("start", [{}, {"start_cell": "C3"}], ids=["corner", "start_cell"])
+@pytest.mark.parametrize("blank", ["a", "b", "c", "ab", "bc"])
+@pytest.mark.parametrize("mode", ["append", "merge", "replace"])
+def test_a_column_of_nulls_keeps_its_place_without_a_header(mode, blank, start):
+    options = {"header": False, "verify": True, **start}
+    full = [{name: f"{name}{number}" for name in "abc"} for number in range(3)]
+    rows = [full[0] | dict.fromkeys(blank), full[1] | dict.fromkeys(blank), full[2]]
+    outfall.publish(rows[:1], "book.xlsx", **options)
+    if mode == "merge":
+        options["key_columns"] = min(set("abc") - set(blank))
+    for night in (1, 2):
+        outfall.publish([rows[night]], "book.xlsx", mode=mode, **options)
+    corner = 3 if start else 1
+    found = opened().active.iter_rows(min_row=corner, min_col=corner, values_only=True)
+    assert list(found) == [tuple(row.values()) for row in rows[-1 if mode == "replace" else 0 :]]
+
+
+@pytest.mark.parametrize("start", [{}, {"start_cell": "C3"}], ids=["corner", "start_cell"])
+def test_a_new_column_is_refused_without_a_header(start):
+    options = {"header": False, "mode": "append", **start}
+    outfall.publish([{"a": 1, "c": 3}], "book.xlsx", **options)
+    with pytest.raises(outfall.TargetError, match="it has 2, and the result 3"):
+        outfall.publish([{"a": 1, "b": 2, "c": 3}], "book.xlsx", **options)
+
+
+def test_a_lost_column_is_refused_without_a_header_though_another_is_blank():
+    outfall.publish([{"a": None, "b": 2, "c": 3}], "book.xlsx", header=False)
+    with pytest.raises(outfall.TargetError, match="it has 3, and the result 2"):
+        outfall.publish([{"a": 1, "c": 3}], "book.xlsx", header=False, mode="append")
+
+
+def test_without_a_header_a_blank_column_is_a_gap_unless_the_result_needs_it():
+    book = openpyxl.Workbook()
+    book.active.append((1, None, 3))
+    book.save("book.xlsx")
+    outfall.publish([{"a": 4, "c": 6}], "book.xlsx", mode="append", header=False, verify=True)
+    outfall.publish([{"a": 7, "b": 8, "c": 9}], "book.xlsx", mode="append", header=False)
+    assert list(opened().active.values) == [(1, None, 3), (4, None, 6), (7, 8, 9)]
+
+
 def test_a_start_cell_that_is_no_cell_is_refused():
     with pytest.raises(outfall.SpecError, match="as in A5"):
         outfall.publish(sales(1), "book.xlsx", start_cell="5A")

@@ -122,7 +122,8 @@ class Sheet(SingleFile):
             own = {name.lower(): name for name in self.schema.names}
             return renamed(rows, [own.get(name.lower(), name) for name in rows.schema.names])
         # By place: there is no header, or the reader may have tidied its names.
-        by_place = dict(enumerate(self.schema.names, first))
+        by_place = {place: name for name, place in self._old_places().items()}
+        by_place = by_place or dict(enumerate(self.schema.names, first))
         places = area.table.places.items()
         return renamed(rows, [by_place.get(place, name) for name, place in places])
 

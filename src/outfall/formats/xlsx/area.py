@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,7 +22,7 @@ from outfall.formats.xlsx.reading import SheetTable, read_table
 from outfall.formats.xlsx.references import Cells, Corner, copied, overlap, references
 from outfall.formats.xlsx.scanning import Scanner
 from outfall.formats.xlsx.sheet_xml import END, START, Formulas, read_rows
-from outfall.formats.xlsx.writing import is_written_by_outfall
+from outfall.formats.xlsx.writing import is_written_by_outfall, written_places
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,10 @@ def find_area(
         area.calculated = _declared_formulas(package, area) | area.calculated
     options = every_row(header=area.has_header, skip_rows=max(area.header_row - 1, 0))
     window = _Window(scanned.cells, area, scanned.is_generated)
-    area.table = read_table(window, options, package.shown, workspace, as_target=True)
+    kept = () if area.has_header else scanned.columns_without_header(area, len(wanted.names))
+    area.table = read_table(
+        window, options, package.shown, workspace, as_target=True, kept_places=kept
+    )
     if area.table and area.has_header and area.table.header_row != area.header_row:
         raise TargetError(
             f"{target}: the header belongs in row {area.header_row}, which is blank, but there are "
@@ -142,6 +145,7 @@ class _ScannedSheet:
         scanner = Scanner(package, sheet, needs_results=False)
         self.cells = workspace.spool(Dataset(CELLS, scanner.cells))
         self.is_generated = scanner.is_generated and is_written_by_outfall(package, sheet.part)
+        self._written = written_places(package, sheet.part) if self.is_generated else set()
         self._name = sheet.name.lower()
         # By row, then by place.
         self._formulas: dict[int, dict[int, str]] = {}
@@ -176,11 +180,20 @@ class _ScannedSheet:
         elif wanted.header:
             row, places = _find_header(top, wanted.names)
         else:
-            used = grid.places_in(top).union(np.unique(self._places).tolist())
+            used = grid.places_in(top).union(np.unique(self._places).tolist(), self._written)
             row, places = 1, range(min(used), max(used) + 1)
         first = row + wanted.header
         last = self._last_row(first, places, is_alone=self.is_generated and not wanted.start_cell)
         return TableArea(places, range(first, last + 1), wanted.header)
+
+    def columns_without_header(self, area: TableArea, width: int) -> Collection[int]:
+        """A blank place is a column if Outfall wrote it, or if a result this wide needs it."""
+        inside = (self._rows >= area.rows.start) & (self._rows < area.rows.stop)
+        inside &= np.isin(self._places, area.places)
+        # `start_cell` does not say where the columns end.
+        stop = area.places.stop if area.table_part else self._places[inside].max(initial=-1) + 1
+        shown = range(area.places.start, stop)
+        return shown if len(shown) == width else self._written.intersection(area.places)
 
     def _last_row(self, first: int, places: range, *, is_alone: bool) -> int:
         """The table ends above its totals, or above a blank row that a note or a title follows."""

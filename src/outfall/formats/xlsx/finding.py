@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,8 +35,12 @@ def find_table(
     workspace: Workspace,
     *,
     fills_merged: bool,
+    kept_places: Collection[int] = (),
 ) -> FoundTable | None:
-    """None if the sheet is empty. What is left out is reported."""
+    """None if the sheet is empty. What is left out is reported.
+
+    A place with no name and no value is not a column, unless it is among `kept_places`.
+    """
     cells = Cells(workspace.spool(Dataset(CELLS, sheet.cells)), options.skip_rows or 0)
     if not (top := cells.top(TOP_ROWS)):
         return None
@@ -56,7 +61,7 @@ def find_table(
     merges = [merge for merge in sheet.merges if merge.first_row < merge.last_row and fills_merged]
 
     def as_text(cells: Cells) -> tuple[Grid, Dataset]:
-        grid = Grid(cells, named, options.null, merges)
+        grid = Grid(cells, {*named, *kept_places}, options.null, merges)
         if not grid.places:
             raise SourceError(f"{shown} has no rows above its footer, and no header.")
         names = name_columns([named.get(place) for place in grid.places], shown)

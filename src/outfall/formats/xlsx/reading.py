@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -83,9 +83,12 @@ def read_table(
     workspace: Workspace,
     *,
     as_target: bool = False,
+    kept_places: Collection[int] = (),
 ) -> SheetTable | None:
     """None if the sheet is empty. In a target all text stays text, as it may be written back."""
-    found = find_table(sheet, options, shown, workspace, fills_merged=not as_target)
+    found = find_table(
+        sheet, options, shown, workspace, fills_merged=not as_target, kept_places=kept_places
+    )
     if found is None:
         return None
     header, named, grid, text = found

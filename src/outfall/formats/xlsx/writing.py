@@ -19,6 +19,7 @@ from outfall.errors import TargetError
 from outfall.formats.xlsx.encoding import MAX_COLUMNS, MAX_ROWS, CellWriter
 from outfall.formats.xlsx.markup import DECLARATION, column_letters
 from outfall.formats.xlsx.package import Content, Package
+from outfall.formats.xlsx.sheet_xml import read_rows
 from outfall.formats.xlsx.styles import Styles
 from outfall.spec.options import FileOptions
 from outfall.wording import counted
@@ -153,6 +154,12 @@ def is_written_by_outfall(package: Package, part: str) -> bool:
     opening = _opening(package.namespace).encode()
     with package.reading(), package.open(part) as file:
         return file.read(len(opening)) == opening
+
+
+def written_places(package: Package, part: str) -> set[int]:
+    """The columns of a sheet that Outfall made. Each has a width, even if it has no cell."""
+    _, start = next(read_rows(package, part))
+    return {int(number) - 1 for number in re.findall(rb'<col min="(\d+)"', start)}
 
 
 def _opening(namespace: str) -> str:
