@@ -75,8 +75,14 @@ def test_a_kill_inside_a_commit_breaks_none(bench, scenario):
         (Scenario("create", ("iceberg",)), "before commit", FillDisk(300, spares_journal=True)),
         (Scenario("append", ("iceberg",), undo=True), "iceberg metadata written", Kill()),
         (Scenario("create", ("folder",), undo=True), "last os.unlink", Kill()),
+        (Scenario("create", ("iceberg",), many_tables=True), "last after stage", Kill()),
     ],
-    ids=["half a metadata file", "an undo's metadata file", "an undo's empty folder"],
+    ids=[
+        "half a metadata file",
+        "an undo's metadata file",
+        "an undo's empty folder",
+        "two tables in a new namespace",
+    ],
 )
 def test_recovery_removes_what_a_failed_commit_left(bench, scenario, step, fault):
     assert struck_without_violation(bench, [case_at(bench, scenario, step, fault)]) == 1

@@ -11,6 +11,7 @@ from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.transforms import BucketTransform, DayTransform, IdentityTransform
 
 import outfall
+from outfall.testing.faults import dying
 from tests.stores.harnesses import declare_iceberg, iceberg_rows
 from tests.stores.support import clicks, ids, read
 
@@ -256,3 +257,14 @@ def test_a_table_that_could_not_be_found_again_is_not_made(tmp_path, settings, t
     with pytest.raises(outfall.Error, match=words):
         outfall.publish(clicks(1), f"lake::{table}")
     assert {path.name for path in tmp_path.iterdir()} <= {"outfall.yaml", "catalog.db"}
+
+
+@pytest.mark.parametrize("moment", ["after apply", "before commit"])
+def test_abandoning_new_tables_of_a_new_namespace_leaves_no_files(catalog, outfall_home, moment):
+    catalog.drop_namespace("shop")
+    with dying(moment, outfall_home):
+        outfall.publish([{"id": 1}], TABLE, "lake::shop.returns", job_id="night")
+    assert len(list(Path("lake").rglob("*.parquet"))) == 2
+    outfall.resume("night", abandon=True)
+    assert not [path for path in Path("lake").rglob("*") if path.is_file()]
+    assert not catalog.list_namespaces()

@@ -16,7 +16,7 @@ from outfall.jobs.live import LiveJob
 from outfall.jobs.participants import Participant
 from outfall.jobs.post_commit import delivering_rejects_on_failure, rescue_rejects, run_post_commit
 from outfall.jobs.receipt import Job
-from outfall.jobs.record import INTERRUPTED, Record, undo_id
+from outfall.jobs.record import INTERRUPTED, ActionEntry, Record, undo_id
 from outfall.jobs.request import NO_ROWS
 from outfall.jobs.restoring import restore_participant
 from outfall.secrets import scrub
@@ -86,7 +86,7 @@ def clean_up(live: LiveJob) -> None:
     """End a job that died before deciding, or that could not tidy up after itself."""
     live.make_workspace()
     live.record.untidy = False
-    for entries in live.record.pending().values():
+    for _, entries in _last_staged_first(live.record):
         try:
             participant = restore_participant(live, entries)
         except Error as error:
@@ -122,7 +122,7 @@ def finish(live: LiveJob, assume: Assumptions) -> Job:
 def abandon(live: LiveJob, assume: Assumptions) -> Job:
     """Give up a decided job's pending targets, so that other jobs may write them."""
     live.make_workspace()
-    for number, entries in live.record.pending().items():
+    for number, entries in _last_staged_first(live.record):
         try:
             with closing(restore_participant(live, entries)) as participant:
                 if doubt := _find_out(participant, assume.get(number)):
@@ -158,6 +158,11 @@ def read_assumptions(live: LiveJob, assume: Mapping[str, str]) -> Assumptions:
             raise SpecError(f"Job {live.job.id} has no target {scrub(target)}. It has: {known}.")
         found |= dict.fromkeys(numbers, Outcome(word))
     return found
+
+
+def _last_staged_first(record: Record) -> list[tuple[int, list[ActionEntry]]]:
+    """The order to abort in. One may have staged in what an earlier one made, like a namespace."""
+    return sorted(record.pending().items(), reverse=True)
 
 
 def _belongs_elsewhere(live: LiveJob) -> bool:
