@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -145,7 +146,7 @@ class _ScannedSheet:
         scanner = Scanner(package, sheet, needs_results=False)
         self.cells = workspace.spool(Dataset(CELLS, scanner.cells))
         self.is_generated = scanner.is_generated and is_written_by_outfall(package, sheet.part)
-        self._written = written_places(package, sheet.part) if self.is_generated else set()
+        self._package, self._part = package, sheet.part
         self._name = sheet.name.lower()
         # By row, then by place.
         self._formulas: dict[int, dict[int, str]] = {}
@@ -156,6 +157,13 @@ class _ScannedSheet:
         # Of each cell with a value that is no formula's result.
         found = [np.zeros((3, 0), np.int32), *map(self._constants, self.cells.read_stored())]
         self._rows, self._places, self._holds = np.concatenate(found, axis=1)
+
+    @cached_property
+    def _written(self) -> set[int]:
+        return written_places(self._package, self._part) if self.is_generated else set()
+
+    def _places_in_rows(self, rows: range) -> np.ndarray:
+        return self._places[(self._rows >= rows.start) & (self._rows < rows.stop)]
 
     def _constants(self, batch: pa.RecordBatch) -> np.ndarray:
         batch = batch.filter(batch["text"].is_valid())
@@ -188,10 +196,9 @@ class _ScannedSheet:
 
     def columns_without_header(self, area: TableArea, width: int) -> Collection[int]:
         """A blank place is a column if Outfall wrote it, or if a result this wide needs it."""
-        inside = (self._rows >= area.rows.start) & (self._rows < area.rows.stop)
-        inside &= np.isin(self._places, area.places)
+        used = np.intersect1d(self._places_in_rows(area.rows), area.places)
         # `start_cell` does not say where the columns end.
-        stop = area.places.stop if area.table_part else self._places[inside].max(initial=-1) + 1
+        stop = area.places.stop if area.table_part else used.max(initial=-1) + 1
         shown = range(area.places.start, stop)
         return shown if len(shown) == width else self._written.intersection(area.places)
 
@@ -233,8 +240,7 @@ class _ScannedSheet:
         return max(ends, default=None)
 
     def calculated_columns(self, area: TableArea) -> dict[int, dict[int, str]]:
-        inside = (self._rows >= area.rows.start) & (self._rows < area.rows.stop)
-        typed_in = set(np.unique(self._places[inside]).tolist())
+        typed_in = set(np.unique(self._places_in_rows(area.rows)).tolist())
         columns: dict[int, dict[int, str]] = {}
         for row, formulas in self._formulas.items():
             for place, formula in formulas.items() if row in area.rows else ():
