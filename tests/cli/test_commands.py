@@ -85,9 +85,40 @@ def test_a_terminal_gets_a_bar_for_each_target():
     assert all(part.encode() in drawn for part in ("one.csv", "two.csv", "━"))
 
 
-def test_help_imports_no_engine_or_driver():
-    command = [sys.executable, "-X", "importtime", *OUTFALL[1:], "--help"]
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", *OUTFALL[1:], *arguments]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    return {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+
+
+def test_help_imports_no_engine_or_driver():
+    imported = imported_by("--help")
     assert "typer" in imported
     assert not imported & {"pyarrow", "duckdb", "numpy", "pydantic", "psycopg", "sqlglot", "httpx"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "publish in.csv out.parquet",
+        "-q publish in.csv out.parquet",
+        "--log-format json --verbose publish in.csv out.parquet",
+        "--log-format=json run plain.yaml",
+        "run -q plain.yaml",
+    ],
+)
+def test_a_job_starts_without_pandas_wherever_its_log_flags_stand(command):
+    Path("plain.yaml").write_text("steps: [{load: {source: in.csv, output: out.parquet}}]\n")
+    imported = imported_by(*command.split())
+    assert Path("out.parquet").exists()
+    assert "pyarrow" in imported
+    assert "pandas.core" not in imported
+
+
+def test_a_quiet_flow_with_a_python_step_still_has_pandas():
+    Path("steps.py").write_text("def first(rows):\n    return rows.to_pandas().head(1)\n")
+    Path("own.yaml").write_text(
+        "steps: [{python: {dataset: in.csv, function: 'steps:first', output: out.csv}}]\n"
+    )
+    assert "pandas.core" in imported_by("-q", "run", "own.yaml")
+    assert Path("out.csv").read_text().splitlines() == ["id,name", "1,Desk"]

@@ -14,6 +14,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _REUSED_BYTES = 16 << 20
 # The key of a step that is Python, of one that names another flow, or of a plan.
 _MAY_RUN_PYTHON = re.compile(rb"(python|flow|tasks)['\"]?\s*:")
+# These may stand before the command, or before its file.
+_LOG_FLAG_OR_FORMAT = re.compile(r"-q|--quiet|-v|--verbose|--log-format(=.*)?|text|json")
 
 
 class _WithoutPandas:
@@ -48,6 +50,7 @@ def run() -> int:
 
 def _is_job_without_users_code(arguments: list[str]) -> bool:
     """A flow's own Python, or Spark's, may want pandas and linear algebra."""
+    arguments = [word for word in arguments if not _LOG_FLAG_OR_FORMAT.fullmatch(word)]
     match arguments:
         case _ if any(word.startswith(("-h", "--help", "--engine")) for word in arguments):
             return False
